@@ -262,6 +262,12 @@ def _pooling(name: str, given: Arguments, y: Tensor) -> Iterator[perf.Layer]:
     )
 
 
+def _dropout(name: str, given: Arguments, y: Tensor) -> Iterator[perf.Layer]:
+    """One kernel, as on a GPU, though the CPU takes several. Its mask is left out."""
+    if given["train"] is not False and given["p"]:
+        yield perf.Elementwise(y.numel(), backward_tensors=2, name="dropout")
+
+
 def _elementwise(name: str, given: Arguments, y: Tensor) -> Iterator[perf.Layer]:
     """Inputs that are broadcast cost little. Masks and indices are left out."""
     if y.is_floating_point():
@@ -279,5 +285,6 @@ DESCRIBERS = {
     **dict.fromkeys(CELLS, _recurrent),
     **dict.fromkeys(NORMALISATIONS, _normalisation),
     **dict.fromkeys(("max_pool2d", "avg_pool2d"), _pooling),
+    **dict.fromkeys(("dropout", "native_dropout"), _dropout),
     "scaled_dot_product_attention": _attention,
 }

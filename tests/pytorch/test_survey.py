@@ -70,6 +70,16 @@ def test_attention_fused_or_written_out():
     assert written_out == (perf.Attention(1, 5, 16, 16, keys=5, fused=False, name=name),)
 
 
+@pytest.mark.parametrize("device", ["cpu", "meta", "cuda"])
+@pytest.mark.parametrize("inplace", [False, True])
+def test_dropout_is_one_kernel_on_every_device(device, inplace):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("PyTorch sees no GPU")
+    x, model = torch.ones(4, 6, device=device), nn.Dropout(inplace=inplace)
+    assert layers(model, x) == (perf.Elementwise(24, backward_tensors=2, name="Dropout dropout"),)
+    assert layers(model.eval(), x) == layers(nn.Dropout(0, inplace), x) == ()
+
+
 def test_the_model_is_left_as_it_was():
     model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.Dropout(), nn.MaxPool2d(2))
     x = torch.randn(2, 3, 8, 8)

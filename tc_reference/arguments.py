@@ -2,7 +2,7 @@
 
 import os
 import reprlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cache
 from math import inf, prod
 from numbers import Real
@@ -49,10 +49,15 @@ def one_of(value: Any, argument: str, choices: Collection[Any]) -> Any:
     """`value`, if it is among `choices`."""
     is_single = value is None or isinstance(value, str) or np.isscalar(value)  # enums are str too
     if not is_single or value not in choices:
-        *most, last = map(repr, choices)
-        allowed = f"{', '.join(most)} or {last}" if most else last
+        allowed = alternatives(map(repr, choices))
         raise ValueError(f"{argument} must be {allowed}, not {describe(value)}")
     return value
+
+
+def alternatives(words: Iterable[str]) -> str:
+    """Such as "a, b or c"."""
+    *most, last = words
+    return f"{', '.join(most)} or {last}" if most else last
 
 
 def flag(value: Any, argument: str) -> bool:

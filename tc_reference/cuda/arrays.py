@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tc_reference.arguments import alternatives
 from tc_reference.cuda import runtime
 
 MOST_ELEMENTS = 2**56  # beyond any GPU, and short of overflowing a library's count of bytes
@@ -70,7 +71,7 @@ def as_device_array(x: Any, name: str, dtypes: Collection[str]) -> DeviceArray:
     if array.dtype not in dtypes:
         first = next(iter(dtypes))
         fix = f"to(torch.{first})" if array.library == "torch" else f"astype('{first}')"
-        raise TypeError(f"{name} is {array.dtype}, not {' or '.join(dtypes)}: use {name}.{fix}")
+        raise TypeError(f"{name} is {array.dtype}, not {alternatives(dtypes)}: use {name}.{fix}")
     return array
 
 
@@ -122,6 +123,18 @@ def empty(shape: tuple[int, ...], dtype: str, like: DeviceArray) -> DeviceArray:
         f"an array of shape {shape} in {dtype} does not fit in the free memory of GPU "
         f"{like.device}: compute the result in parts"
     )
+
+
+def copy(array: DeviceArray) -> DeviceArray:
+    """A row-major copy of all of `array.owner`. Call it inside `on_stream_of(array)`."""
+    result = empty(array.shape, array.dtype, like=array)
+    result.owner[...] = values_of(array)
+    return result
+
+
+def values_of(array: DeviceArray) -> Any:
+    """`array.owner`, in a form whose copies record no gradient."""
+    return array.owner.detach() if array.library == "torch" else array.owner
 
 
 def _from_cupy(x: Any, name: str) -> DeviceArray:

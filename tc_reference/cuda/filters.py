@@ -8,6 +8,7 @@ from tc_reference.cuda.arrays import DeviceArray
 from tc_reference.systolic.filters import Filter, Origin
 
 
+@runtime.untraced
 def correlate(
     input: Any,
     weights: Any,
@@ -51,6 +52,7 @@ def correlate(
     return _filtered(input, weights, output, kernel, mode=mode, cval=cval, origin=origin)
 
 
+@runtime.untraced
 def convolve(
     input: Any,
     weights: Any,

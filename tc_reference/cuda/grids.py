@@ -10,6 +10,7 @@ from tc_reference.arguments import require_memory
 from tc_reference.cuda import arrays, runtime
 from tc_reference.cuda.arrays import DeviceArray
 from tc_reference.systolic.filters import Filter, make_filter
+from tc_reference.systolic.operands import check_output_strides
 
 C_TYPES = {"float32": "float", "float64": "double"}
 
@@ -48,6 +49,8 @@ def checked_output(output: Any, source: DeviceArray) -> DeviceArray:
     """The caller's `output`, or a new array for None. Call it inside `on_stream_of(source)`."""
     if output is None:
         return arrays.empty(source.shape, source.dtype, like=source)
+    if isinstance(output, type | np.dtype) or type(output).__name__ == "dtype":  # or PyTorch's
+        raise TypeError("output must be an array on a GPU, not a dtype: convert the input instead")
     target = arrays.as_device_array(output, "output", [source.dtype])
     arrays.check_together(input=source, output=target)
     if target.shape != source.shape:
@@ -56,10 +59,11 @@ def checked_output(output: Any, source: DeviceArray) -> DeviceArray:
         raise ValueError("output is a negated view: pass output.resolve_neg()")
     if getattr(output, "requires_grad", False):
         raise ValueError("output requires a gradient, and none is recorded: pass output.detach()")
-    if target.size and any(
-        n > 1 and not s for n, s in zip(target.shape, target.strides, strict=True)
-    ):
-        raise ValueError("output is broadcast, so its elements share memory: pass a copy of it")
+    size = np.dtype(target.dtype).itemsize
+    check_output_strides(target.shape, tuple(s * size for s in target.strides), size)
+    if target.library == "torch" and not output.is_inference():
+        # Autograd cannot see our kernels write, and may have saved this tensor for a gradient.
+        sys.modules["torch"].autograd.graph.increment_version(output)
     return target
 
 

@@ -14,6 +14,7 @@ from tc_reference.formats import FP16, FP32, FormatLike, get_format
 RUNGS: tuple[Rung, ...] = (*PORTABLE_RUNGS, *HOPPER_RUNGS)
 
 
+@runtime.untraced
 def gemm(a: Any, b: Any, *, out_fmt: FormatLike = "fp16", rung: int | str | None = None) -> Any:
     """`a @ b` on the GPU, summed in FP32, with the bits that `tc.matmul` gives for that GPU.
 

@@ -8,6 +8,7 @@ from tc_reference.cuda.arrays import DeviceArray
 from tc_reference.systolic.filters import Filter, step_count
 
 
+@runtime.untraced
 def stencil(
     grid: Any,
     weights: Any,
@@ -84,9 +85,6 @@ def _advance(source: DeviceArray, target: DeviceArray, filter: Filter, steps: in
 
 
 def _copy(source: DeviceArray, target: DeviceArray) -> None:
-    values = source.owner.detach() if source.library == "torch" else source.owner
     if source.size and grids.may_overlap(source, target):
-        apart = arrays.empty(source.shape, source.dtype, like=source).owner
-        apart[...] = values
-        values = apart
-    target.owner[...] = values
+        source = arrays.copy(source)
+    target.owner[...] = arrays.values_of(source)

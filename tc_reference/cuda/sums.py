@@ -42,6 +42,7 @@ INPUT_TYPES = SUM_TYPES | {
 }
 
 
+@runtime.untraced
 def scan(x: Any, axis: int = -1, *, exclusive: bool = False, dtype: Any = None) -> Any:
     """Running sums along an axis of a CuPy array or a PyTorch tensor on a GPU.
 
@@ -84,6 +85,7 @@ def scan(x: Any, axis: int = -1, *, exclusive: bool = False, dtype: Any = None) 
     return result.owner
 
 
+@runtime.untraced
 def summed_area_table(image: Any, *, dtype: Any = None) -> Any:
     """The table whose element [i, j] is the sum of image[: i + 1, : j + 1], on a GPU.
 
@@ -177,8 +179,7 @@ def _as_lines(x: DeviceArray, axis: int) -> DeviceArray:
     before, after = slice(axis), slice(axis + 1, None)
     outer_stride, inner_stride = (_one_stride(x.shape[s], x.strides[s]) for s in (before, after))
     if outer_stride is None or inner_stride is None:
-        copy = x.owner.copy(order="C") if x.library == "cupy" else x.owner.detach().contiguous()
-        return _as_lines(arrays.as_device_array(copy, "x", INPUT_TYPES), axis)
+        return _as_lines(arrays.copy(x), axis)
     shape = (math.prod(x.shape[before]), x.shape[axis], math.prod(x.shape[after]))
     return replace(x, shape=shape, strides=(outer_stride, x.strides[axis], inner_stride))
 

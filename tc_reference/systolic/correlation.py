@@ -10,6 +10,7 @@ from tc_reference.cpu import memory
 from tc_reference.systolic.filters import Filter, Origin, make_filter, step_count
 from tc_reference.systolic.operands import (
     check_exact,
+    check_output_strides,
     is_float,
     real_array,
     real_dtype,
@@ -121,8 +122,7 @@ def _check_output(output: np.ndarray, shape: tuple[int, ...]) -> None:
         raise ValueError("output is read-only; pass an array that can be written")
     if hasattr(output, "mask") and np.ma.is_masked(output):
         raise TypeError("output has masked elements, which would hide results; pass output.data")
-    if output.size and any(n > 1 and not s for n, s in zip(shape, output.strides, strict=True)):
-        raise ValueError("output is broadcast, so its elements share memory; pass a copy of it")
+    check_output_strides(shape, output.strides, output.itemsize)
 
 
 def _apply(

@@ -1,9 +1,11 @@
 """Which numbers the filters and scans take, and the precision in which they sum them."""
 
+import functools
 from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike, DTypeLike
 
 from tc_reference.arguments import describe, whole
@@ -83,6 +85,21 @@ def check_exact(image: np.ndarray, name: str = "the input") -> None:
             f"{name} has integers beyond 2**53, which FP64 would round; "
             "convert it with .astype(float) to accept that"
         )
+
+
+@functools.lru_cache(maxsize=256)
+def check_output_strides(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> None:
+    """Refuse an output whose results would overwrite each other. `strides` are in bytes."""
+    if 0 in shape:
+        return
+    if any(n > 1 and not s for n, s in zip(shape, strides, strict=True)):
+        raise ValueError("output is broadcast, so its elements share memory; pass a copy of it")
+    view = as_strided(np.empty(1, f"V{itemsize}"), shape, strides)  # never read
+    for _ in shape:
+        # If any two slices along an axis meet, so do the first and a later one.
+        if np.shares_memory(view[:1], view[1:]):
+            raise ValueError("output overlaps itself, as sliding windows do; pass a copy of it")
+        view = view[0, ...]
 
 
 def rounded(values: np.ndarray | float, dtype: np.dtype, name: str) -> np.ndarray:

@@ -70,6 +70,8 @@ GOOD_CALLS = {
         ("correlate", {"kernel": ["plain"]}, ValueError, "kernel must be None, 'published' or"),
         ("correlate", {"output": floats(4, 5)}, ValueError, "output has shape"),
         ("correlate", {"output": floats(4, 4, strides=(0, 4))}, ValueError, "output is broadcast"),
+        ("correlate", {"output": floats(4, 4, strides=(4, 4))}, ValueError, "overlaps itself"),
+        ("correlate", {"output": np.float32}, TypeError, "not a dtype"),
         ("convolve", {"input": HALVES}, TypeError, "input is float16"),
         ("convolve", {"origin": 2}, ValueError, "origin 2 lies outside"),
         ("convolve", {"weights": np.ones((1, 33)), "kernel": "published"}, ValueError, "32 by 32"),

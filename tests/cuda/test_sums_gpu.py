@@ -200,6 +200,14 @@ def test_tensors_are_summed_on_pytorchs_stream(torch):
     assert np.array_equal(table, table_of(x[1]))
 
 
+def test_no_room_for_a_copy_is_refused_as_for_a_result(cupy):
+    x = cupy.broadcast_to(cupy.ones((2, 1, 1), np.float32), (2, 2**7, 2**10))  # 1 MiB as a copy
+    pool = cupy.cuda.MemoryPool()
+    pool.set_limit(size=3 * 2**19)
+    with cupy.cuda.using_allocator(pool.malloc), pytest.raises(ValueError, match="does not fit"):
+        cuda.scan(x)
+
+
 def test_bad_arguments_are_refused(cupy):
     x = cupy.empty((3, 4), np.float32)
     with pytest.raises(ValueError, match="axis must be from -2 to 1"):

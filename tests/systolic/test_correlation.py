@@ -9,7 +9,7 @@ from fractions import Fraction
 import ml_dtypes
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
@@ -206,6 +206,22 @@ def test_empty_input():
 def test_bad_arguments(change, error, message):
     with pytest.raises(error, match=message):
         tc.correlate(**{"input": [1.0, 2.0], "weights": [1]} | change)
+
+
+def test_an_output_is_refused_exactly_when_two_of_its_elements_meet():
+    rng, refused = np.random.default_rng(0), 0
+    for _ in range(300):
+        shape = tuple(rng.integers(1, 5, rng.integers(1, 4)))
+        steps = rng.integers(-9, 10, len(shape))
+        output = as_strided(np.zeros(200)[100:], shape, 8 * steps)
+        image, weights = rng.normal(size=shape), np.full([1] * len(shape), 2)
+        if len({steps @ index for index in np.ndindex(shape)}) == image.size:
+            assert_array_equal(tc.correlate(image, weights, output), 2 * image)
+        else:
+            refused += 1
+            with pytest.raises(ValueError, match=r"output (is broadcast|overlaps itself)"):
+                tc.correlate(image, weights, output)
+    assert 30 < refused < 270
 
 
 def test_bad_steps():

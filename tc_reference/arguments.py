@@ -34,8 +34,7 @@ def whole(value: Any, argument: str, least: int = 1, most: int | None = None) ->
 
 def positive(value: Any, argument: str, below: float = inf) -> float:
     """`value` as a plain int or float, if it is above 0 and below `below`. NaN is neither."""
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{argument} must be a number, not {describe(value)}")
+    require_number(value, argument)
     number = int(value) if is_whole(value) else float(value)
     if not 0 < number < below:
         limit = "finite" if below == inf else f"below {below:g}"
@@ -77,6 +76,12 @@ def require(value: Any, argument: str, kind: Any, wanted: str = "") -> Any:
         wanted = wanted or f"of type {kind.__name__}"
         raise TypeError(f"{argument} must be {wanted}, not {describe(value)}")
     return value
+
+
+def require_number(value: Any, argument: str) -> None:
+    """Refuse all but a real number. To Python a bool is one, but here it is a slip."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{argument} must be a number, not {describe(value)}")
 
 
 def require_unmasked(values: Any, argument: str) -> None:

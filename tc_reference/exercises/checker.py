@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from tc_reference.arguments import describe, flag
+from tc_reference.arguments import describe, flag, require
 from tc_reference.exercises.answers import MOST_ELEMENTS, cut, difference, is_huge, show
 
 Function = Callable[..., Any]
@@ -103,8 +103,7 @@ def check(name: str, function: Function, *, strict: bool = False) -> None:
         >>> exercises.check("gap", lambda x: x)
         ✗ gap: the function must take 2 arguments: x, fmt. Yours takes (x).
     """
-    if not isinstance(name, str):
-        raise TypeError(f"name must be a string, as in check('gap', gap), not {describe(name)}")
+    require(name, "name", str, "a string, as in check('gap', gap)")
     strict = flag(strict, "strict")
     exercises = catalogue()
     if name not in exercises:

@@ -191,8 +191,7 @@ def format_of(dtype: np.dtype) -> Format | None:
         >>> print(*(tc.formats.format_of(np.dtype(name)) for name in ("float32", "int64")))
         FP32 None
     """
-    if not isinstance(dtype, np.dtype):
-        raise TypeError(f"dtype must be a NumPy dtype, such as x.dtype, not {describe(dtype)}")
+    require(dtype, "dtype", np.dtype, "a NumPy dtype, such as x.dtype")
     return _format_of(dtype)
 
 

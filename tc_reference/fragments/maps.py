@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tc_reference.arguments import describe
+from tc_reference.arguments import describe, require
 from tc_reference.formats import FP32, INT32, Format, FormatLike, get_format
 from tc_reference.fragments import catalogue
 from tc_reference.fragments.catalogue import Mode
@@ -102,9 +102,7 @@ def known_maps(gpu: GpuLike = "h100") -> tuple[FragmentMap, ...]:
 
 
 def _word(value: object, argument: str) -> str:
-    if not isinstance(value, str):
-        raise TypeError(f"{argument} must be a string, not {describe(value)}")
-    return value.strip().lower()
+    return require(value, argument, str, "a string").strip().lower()
 
 
 def _listed(items: Iterable[object]) -> str:

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 from math import inf, prod
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from tc_reference.arguments import describe, is_whole, whole
+from tc_reference.arguments import describe, is_whole, require_number, whole
 from tc_reference.hardware import GpuLike, get_gpu
 from tc_reference.reports import Report, Table
 from tc_reference.tiling import TileConfig, fit
@@ -110,8 +109,7 @@ def timeline(
 
 def _number(value: Any, argument: str, least: float, most: float) -> float:
     """A Python number: sums with one of NumPy's narrow floats would be rounded to its precision."""
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(f"{argument} must be a number, not {describe(value)}")
+    require_number(value, argument)
     number = int(value) if is_whole(value) else float(value)
     if not least <= number <= most:
         raise ValueError(f"{argument} must be from {least:g} to {most:g}, not {describe(value)}")

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import product
 from typing import TypeAlias
 
-from tc_reference.arguments import describe
+from tc_reference.arguments import describe, require
 from tc_reference.formats import FP32, Format, FormatLike, get_format
 from tc_reference.hardware.generations import GENERATIONS
 from tc_reference.hardware.gpus import GPUS, VARIANTS
@@ -33,8 +33,7 @@ def get_device(gpu: GpuLike) -> GPU | Generation:
     """The product or the generation with this name."""
     if isinstance(gpu, GPU | Generation):
         return gpu
-    if not isinstance(gpu, str):
-        raise TypeError(f'gpu must be a name such as "h100" or a record, not {describe(gpu)}')
+    require(gpu, "gpu", str, 'a name such as "h100" or a record')
     if (record := _BY_KEY.get(_key(gpu))) is None:
         raise ValueError(
             f"gpu: unknown GPU {describe(gpu)}; choose from {', '.join(_BY_KEY)}, "
@@ -143,8 +142,7 @@ def _modes_for(device: GPU | Generation, fmt: Format) -> list[Arithmetic]:
 def _with_instruction(
     device: GPU | Generation, fmt: Format, modes: list[Arithmetic], instruction: str
 ) -> Arithmetic:
-    if not isinstance(instruction, str):
-        raise TypeError(f'instruction must be a name such as "mma", not {describe(instruction)}')
+    require(instruction, "instruction", str, 'a name such as "mma"')
     name, _, shape = instruction.strip().lower().partition(".")
     if not (named := [mode for mode in modes if mode.instruction == name]):
         known = dict.fromkeys(mode.instruction for each in GENERATIONS for mode in each.arithmetic)

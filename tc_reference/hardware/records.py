@@ -331,6 +331,5 @@ def _tuple_of(values: Any, kind: type, argument: str) -> tuple:
 
 
 def _formats(names: Any, argument: str) -> tuple[Format, ...]:
-    if not isinstance(names, tuple | list):
-        raise TypeError(f'{argument} must be a tuple such as ("fp16",), not {describe(names)}')
+    require(names, argument, tuple | list, 'a tuple such as ("fp16",)')
     return tuple(get_format(each, argument) for each in names)

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tc_reference.arguments import describe, require_memory, whole
+from tc_reference.arguments import describe, require, require_memory, whole
 from tc_reference.layout.indices import LIMIT, WORKING_BYTES, integers, require_broadcast
 
 Nested: TypeAlias = int | tuple["Nested", ...]
@@ -130,8 +130,7 @@ class Layout:
 def require_layouts(**arguments: object) -> None:
     """Refuse, by name, any argument that is not a layout."""
     for name, value in arguments.items():
-        if not isinstance(value, Layout):
-            raise TypeError(f"{name} must be a Layout, such as Layout(4, 2), not {describe(value)}")
+        require(value, name, Layout, "a Layout, such as Layout(4, 2)")
 
 
 def join(*modes: Layout) -> Layout:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from math import gcd
 
-from tc_reference.arguments import describe
+from tc_reference.arguments import require
 from tc_reference.formats import FP16, Format, FormatLike, get_format
 from tc_reference.hardware import GPU, GpuLike, get_gpu
 from tc_reference.perf.guidelines import pad
@@ -51,8 +51,7 @@ def time_layer(
         >>> tc.perf.time_layer(output, gpu="h200", phase="training").limiter
         'alignment'
     """
-    if not isinstance(layer, Layer):
-        raise TypeError(f"layer must be a record such as tc.perf.Linear, not {describe(layer)}")
+    require(layer, "layer", Layer, "a record such as tc.perf.Linear")
     return layer_timer(get_gpu(gpu), get_format(fmt), phase)(layer)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import KW_ONLY, dataclass
 from math import prod
 
-from tc_reference.arguments import describe, flag, one_of, whole
+from tc_reference.arguments import flag, one_of, require, whole
 from tc_reference.formats import FormatLike
 from tc_reference.perf.operations import PASSES, Gemm, Operation, size
 from tc_reference.tiling.convolution import ConvShape, Pair
@@ -31,8 +31,7 @@ class Layer:
     def __post_init__(self) -> None:
         if type(self) is Layer:
             raise TypeError("Layer is only a base; make one of its kinds, such as tc.perf.Linear")
-        if not isinstance(self.name, str):
-            raise TypeError(f"name must be a string, not {describe(self.name)}")
+        require(self.name, "name", str, "a string")
         object.__setattr__(self, "name", self.name or type(self).__name__.lower())
         self._check_sizes("repeat")
 
@@ -118,8 +117,7 @@ class Convolution(Layer):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check_sizes("groups")
-        if not isinstance(self.shape, ConvShape):
-            raise TypeError(f"shape must be a tc.tiling.ConvShape, not {describe(self.shape)}")
+        require(self.shape, "shape", ConvShape, "a tc.tiling.ConvShape")
         for name in ("batch", "channels", "filters"):
             whole(getattr(self.shape, name), f"shape's {name}")
         if self.shape.channels % self.groups or self.shape.filters % self.groups:

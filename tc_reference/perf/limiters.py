@@ -6,12 +6,11 @@ These are bounds from data-sheet rates: each tensor moves once, and launches cos
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
 
-from tc_reference.arguments import describe, flag
+from tc_reference.arguments import describe, flag, require_number
 from tc_reference.formats import FP16, FormatLike, get_format
 from tc_reference.hardware import GPU, GpuLike, get_gpu
 from tc_reference.perf.layers import Layer
@@ -129,9 +128,8 @@ def amdahl(fraction: float, speedup: float) -> float:
         >>> round(tc.perf.amdahl(0.5, 6), 2), tc.perf.amdahl(0.5, float("inf"))
         (1.71, 2.0)
     """
-    for name, value in (("fraction", fraction), ("speedup", speedup)):
-        if isinstance(value, bool) or not isinstance(value, Real):
-            raise TypeError(f"{name} must be a number, not {describe(value)}")
+    require_number(fraction, "fraction")
+    require_number(speedup, "speedup")
     if not 0 <= fraction <= 1:
         raise ValueError(
             f"fraction must be from 0 to 1, not {describe(fraction)}; write 50% as 0.5"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tc_reference.arguments import describe, one_of, whole
+from tc_reference.arguments import describe, one_of, require, whole
 from tc_reference.formats import FormatLike, get_format
 from tc_reference.tiling.shapes import GemmShape, sizes
 
@@ -102,8 +102,7 @@ class Operation:
                 object.__setattr__(self, name, value := value.item())  # small ones overflow
             if not (isinstance(value, int | float) and least <= value <= 1e100):
                 raise ValueError(f"{name} must be from {least} to 1e100, not {describe(value)}")
-        if not isinstance(self.gemm, Gemm | None):
-            raise TypeError(f"gemm must be a tc.perf.Gemm or None, not {describe(self.gemm)}")
+        require(self.gemm, "gemm", Gemm | None, "a tc.perf.Gemm or None")
 
     def bytes(self, fmt: FormatLike = "fp16") -> float:
         """The least memory traffic, with every tensor in `fmt`."""

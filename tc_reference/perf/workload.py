@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tc_reference.arguments import describe, one_of
+from tc_reference.arguments import one_of, require
 from tc_reference.perf.config_file import whole_number
 from tc_reference.perf.layers import Attention, Elementwise, Layer, Linear, Normalisation
 from tc_reference.perf.operations import size
@@ -71,10 +71,8 @@ def transformer_layers(model: Transformer, workload: Workload) -> tuple[Layer, .
         >>> [str(*layer.gemms()) for layer in layers if layer.name == "vocabulary"]
         ['8192×50257×768']
     """
-    if not isinstance(model, Transformer):
-        raise TypeError(f"model must be what tc.perf.read_config returns, not {describe(model)}")
-    if not isinstance(workload, Workload):
-        raise TypeError(f"workload must be a tc.perf.Workload, not {describe(workload)}")
+    require(model, "model", Transformer, "what tc.perf.read_config returns")
+    require(workload, "workload", Workload, "a tc.perf.Workload")
     mode, batch, sequence = workload.mode, workload.batch, workload.sequence
     if mode == "decoding" and not model.causal:
         raise ValueError(f"mode: this {model.family} is an encoder, and cannot decode; use prefill")

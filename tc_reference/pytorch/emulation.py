@@ -10,7 +10,7 @@ import numpy as np
 from tc_reference.arguments import flag, whole
 from tc_reference.formats import FP64, FloatFormat
 from tc_reference.hardware import GpuLike, get_generation
-from tc_reference.numerics.recipe import make_recipe
+from tc_reference.numerics.recipe import OPTIONS, make_recipe
 from tc_reference.reports import Report, Table
 
 
@@ -97,7 +97,7 @@ def _check_options(options: dict[str, Any]) -> None:
     """Refuse now what would fail for every dtype, rather than in the middle of a model."""
     if "out_fmt" in options:
         raise TypeError("out_fmt: a result has its operands' dtype; convert the model instead")
-    known = sorted((make_recipe.__kwdefaults__ or {}).keys() - {"out_fmt", "saturate", "bit_op"})
+    known = sorted(set(OPTIONS) - {"out_fmt", "saturate", "bit_op"})
     if unknown := sorted(options.keys() - {*known, "progress"}):
         raise TypeError(f"{unknown[0]} is no option of emulate; it takes {', '.join(known)}")
     if not callable(progress := options.get("progress", False)) and progress is not None:

@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 from tc_reference import perf
-from tc_reference.arguments import describe
+from tc_reference.arguments import require
 from tc_reference.perf.operations import Gemm, Operation
 from tc_reference.pytorch.dispatch import (
     HIDES_PRODUCTS,
@@ -54,8 +54,7 @@ class BatchedProduct(perf.Layer):
 
 def survey(model: Any, inputs: tuple[Any, ...], keywords: Arguments) -> tuple[perf.Layer, ...]:
     """See `layers`."""
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"model must be a torch.nn.Module, not {describe(model)}")
+    require(model, "model", torch.nn.Module, "a torch.nn.Module")
     if any(each.is_meta for each in model.parameters()):
         inputs, keywords = tree_map_only(Tensor, lambda x: x.to("meta"), (inputs, keywords))
     surveyor = _Surveyor(type(model).__name__)

@@ -83,8 +83,7 @@ def save(
     """
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w .+-]*", name):
         raise ValueError(f'name must be a plain file name such as "times", not {describe(name)}')
-    if not isinstance(provenance, Provenance):
-        raise TypeError(f"provenance must be a Provenance, not {describe(provenance)}")
+    require(provenance, "provenance", Provenance, "a Provenance")
     # Both files are made in memory first, so that bad input leaves an older recording whole.
     try:
         text = json.dumps({"provenance": asdict(provenance), "data": data}, indent=1)
@@ -156,15 +155,13 @@ def read_only(array: np.ndarray) -> np.ndarray:
 
 
 def _as_path(folder: Path | str) -> Path:
-    if not isinstance(folder, Path | str):
-        raise TypeError(f"folder must be a path, not {describe(folder)}")
+    require(folder, "folder", Path | str, "a path")
     return Path(folder)
 
 
 def _archive(arrays: Mapping[str, np.ndarray]) -> bytes | None:
     """The bytes of an .npz file, or None if there is nothing to put in one."""
-    if not isinstance(arrays, Mapping):
-        raise TypeError(f"arrays must be a dict of arrays by name, not {describe(arrays)}")
+    require(arrays, "arrays", Mapping, "a dict of arrays by name")
     for key, array in arrays.items():
         if not isinstance(key, str) or key in ("file", "allow_pickle"):  # NumPy's own arguments
             raise ValueError(f"arrays: {describe(key)} cannot name an array; choose another name")

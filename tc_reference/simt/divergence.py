@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tc_reference.arguments import describe, whole
+from tc_reference.arguments import require, whole
 from tc_reference.layout.indices import as_array, integers
 from tc_reference.reports import Report, Table
 from tc_reference.simt.lanes import (
@@ -82,8 +82,7 @@ class Warp(Report):
 
     def step(self, label: str = "") -> None:
         """Issue a statement. It costs a pass unless no lane is active."""
-        if not isinstance(label, str):
-            raise TypeError(f"label must be a string, not {describe(label)}")
+        require(label, "label", str, "a string")
         self._not_taken = None
         if (active := self.active).any():
             self.history.append(Pass(label, active, len(self._masks) - 1))

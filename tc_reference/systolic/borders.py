@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tc_reference.arguments import describe, whole
+from tc_reference.arguments import describe, require, whole
 from tc_reference.layout.indices import integers
 
 MODES = ("reflect", "constant", "nearest", "mirror", "wrap")
@@ -12,8 +12,7 @@ _ALIASES = {"grid-mirror": "reflect", "grid-constant": "constant", "grid-wrap": 
 
 def border_mode(mode: str) -> str:
     """One of MODES, given that or SciPy's other name for it."""
-    if not isinstance(mode, str):
-        raise TypeError(f"mode must be one string, such as 'reflect', not {describe(mode)}")
+    require(mode, "mode", str, "one string, such as 'reflect'")
     if mode not in MODES and mode not in _ALIASES:
         raise ValueError(f"mode {describe(mode)} is unknown; choose from {', '.join(MODES)}")
     return _ALIASES.get(mode, mode)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tc_reference import simt
-from tc_reference.arguments import describe, require_memory, whole
+from tc_reference.arguments import describe, require, require_memory, whole
 from tc_reference.layout.indices import integers
 from tc_reference.reports import Report, Table
 from tc_reference.systolic.operands import real_array, rounded
@@ -91,8 +91,7 @@ def execute(program: Program, memory: np.ndarray, *, watch: int = 0) -> Run:
         >>> tc.systolic.execute(Program(differences, (1, 1, 4)), np.array([1, 4, 9, 16])).output
         array([1, 3, 5, 7])
     """
-    if not isinstance(program, Program):
-        raise TypeError(f"program must be a systolic.Program, not {describe(program)}")
+    require(program, "program", Program, "a systolic.Program")
     memory = real_array(memory, "memory")
     if memory.dtype.kind not in "iu" and memory.dtype not in (np.float32, np.float64):
         raise TypeError(f"memory must hold integers, float32 or float64, not {memory.dtype}")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike, DTypeLike
 
-from tc_reference.arguments import describe, whole
+from tc_reference.arguments import describe, require, whole
 from tc_reference.formats import FORMATS, TF32, as_numbers
 
 # TF32 is kept in float32, but to sum in float32 would not be to sum in TF32.
@@ -23,8 +23,7 @@ def real_array(x: ArrayLike, name: str) -> np.ndarray:
 
 
 def real_number(value: Any, name: str) -> float:
-    if not isinstance(value, Real):
-        raise TypeError(f"{name} must be a real number, not {describe(value)}")
+    require(value, name, Real, "a real number")
     try:
         return float(value)
     except OverflowError:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tc_reference.arguments import describe, is_whole, whole
+from tc_reference.arguments import describe, is_whole, require, whole
 from tc_reference.simt.lanes import check_power_of_two
 from tc_reference.systolic.operands import real_array, real_number
 
@@ -229,8 +229,7 @@ def _shifted(distance: int, lanes: int) -> np.ndarray:
 
 def _check_names(**names: object) -> None:
     for argument, name in names.items():
-        if not isinstance(name, str):
-            raise TypeError(f"{argument} must be a register's name, not {describe(name)}")
+        require(name, argument, str, "a register's name")
 
 
 def _as_tuple(values: Any, argument: str, of: str) -> tuple[Any, ...]:

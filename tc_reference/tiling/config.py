@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from tc_reference.arguments import describe, one_of, whole
+from tc_reference.arguments import one_of, require, whole
 from tc_reference.formats import (
     FP16,
     FP32,
@@ -287,5 +287,4 @@ class TileConfig:
 
 def check_config(config: object) -> None:
     """Refuse anything but a `TileConfig`."""
-    if not isinstance(config, TileConfig):
-        raise TypeError(f"config must be a tc.tiling.TileConfig, not {describe(config)}")
+    require(config, "config", TileConfig, "a tc.tiling.TileConfig")

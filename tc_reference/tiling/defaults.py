@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-from tc_reference.arguments import describe
+from tc_reference.arguments import require
 from tc_reference.formats import FP32, FP64, FormatLike, get_format
 from tc_reference.hardware import GpuLike, get_arithmetic, get_limits
 from tc_reference.tiling.config import TileConfig
@@ -31,8 +31,7 @@ def default_config(
     known = [each.name for each in fields(TileConfig)]
     if unknown := sorted(changes.keys() - known):
         raise TypeError(f"{unknown[0]} is no field of a tiling; there are {', '.join(known)}")
-    if not isinstance(instruction, str | None):
-        raise TypeError(f'instruction must be a name such as "mma", not {describe(instruction)}')
+    require(instruction, "instruction", str | None, 'a name such as "mma"')
     operands, accumulate = get_format(fmt), changes.get("accumulate")
     name = "fma" if instruction is None and operands == FP32 else instruction
     if name != "fma":
